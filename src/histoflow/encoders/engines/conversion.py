@@ -38,13 +38,20 @@ def _quantised(network: Any, size: int) -> Any:
     nncf.disable_logging()
     tiles = calibration_tiles(size)
     say("Preparing an int8 network. This is done once.")
+    stem = next(node.friendly_name for node in network.get_ordered_ops() if node.get_type_name() == "Convolution")
+    # These cost little time in floating point, and lose much in int8.
+    exact = nncf.IgnoredScope(names=[stem], types=["GroupConvolution", "ScaledDotProductAttention"], validate=False)
+    rounding = nncf.AdvancedQuantizationParameters(
+        overflow_fix=nncf.OverflowFix.ENABLE,  # seven-bit weights, since x86 without VNNI overflows on eight
+        # SmoothQuant's own balance. NNCF's moves nearly all the error into the weights, and doubles it.
+        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
+    )
     with contextlib.redirect_stdout(sys.stderr):  # its progress bars would land among a command's results
         return nncf.quantize(
             network,
             nncf.Dataset(list(tiles[:, np.newaxis])),
             subset_size=len(tiles),
             model_type=nncf.ModelType.TRANSFORMER,
-            ignored_scope=nncf.IgnoredScope(types=["GroupConvolution"], validate=False),
-            # Seven-bit weights, since x86 processors without VNNI overflow on eight.
-            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+            ignored_scope=exact,
+            advanced_parameters=rounding,
         )

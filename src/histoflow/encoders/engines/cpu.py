@@ -8,7 +8,9 @@ import numpy as np
 
 from histoflow.encoders.engines.base import ACTIVATIONS, FEATURES, ForwardPass, Tap
 from histoflow.encoders.engines.converted import converted_for
-from histoflow.encoders.engines.runtime import core, has_bfloat16, ov
+from histoflow.encoders.engines.pointwise import use_pointwise
+from histoflow.encoders.engines.runtime import core, has_bfloat16, is_x86, ov
+from histoflow.encoders.engines.winograd import use_winograd
 from histoflow.runtime.parallel import all_cores, cores
 
 _LARGE_BYTES = 10**9  # each compilation holds a copy of the weights, so a larger network gets one, for every use
@@ -20,6 +22,10 @@ class OpenVinoEngine:
         self.widths, self._shapes = converted.widths, converted.shapes
         self._network = converted.read()  # now, since its files may be pruned while this engine lives on
         self._network.reshape([1, wanted.size, wanted.size, 3])
+        if wanted.precision == "float32" and is_x86():
+            use_winograd(self._network)
+        if wanted.precision == "int8" and is_x86() and not has_bfloat16():  # those with bfloat16 all have VNNI
+            use_pointwise(self._network)
         # Where bfloat16 would only be emulated, float32 is both faster and closer.
         self._arithmetic = "bf16" if wanted.precision != "float32" and has_bfloat16() else "f32"
         self._is_large = converted.listing.with_suffix(".bin").stat().st_size > _LARGE_BYTES

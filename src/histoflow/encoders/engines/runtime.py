@@ -18,12 +18,16 @@ import openvino as ov  # noqa: E402
 # Two threads that both came first would wait for each other for ever, so one array goes in and out now.
 _ = ov.Tensor(np.zeros(1, np.uint8), shared_memory=True).data
 
-__all__ = ["core", "has_bfloat16", "ov"]
+__all__ = ["core", "has_bfloat16", "is_x86", "ov"]
 
 
 @functools.cache
 def core() -> ov.Core:
     return ov.Core()
+
+
+def is_x86() -> bool:
+    return core().get_property("CPU", "DEVICE_ARCHITECTURE") == "intel64"
 
 
 def has_bfloat16() -> bool:
