@@ -13,7 +13,7 @@ from histoflow import CevPCA
 from histoflow.methods.balance import rebalance
 from histoflow.numerics import gram
 from histoflow.numerics.kernels import KERNELS, KernelParams, fit_machine
-from histoflow.numerics.pca import Components
+from histoflow.numerics.pca import Components, Projection, project
 
 
 @given(st.integers(0, 999), st.integers(8, 40), st.sampled_from([5, 300, 4500]), st.sampled_from([0.3, 0.6, 0.9]))
@@ -33,6 +33,19 @@ def test_gram_pca_equals_scikit_learns_on_new_rows(seed, rows, width, cev):
     for ours in (CevPCA(cev).fit(train).transform(test), through_gram):
         assert ours.shape == theirs.shape
         np.testing.assert_allclose(ours @ ours.T, theirs @ theirs.T, atol=1e-3 * (theirs**2).sum(axis=1).max())
+
+
+def test_many_rows_are_projected_and_scored_in_chunks_to_the_same_result(monkeypatch):
+    X, y, new, _ = dataset(3)
+    blocks, pcas = np.hsplit(X, [5]), [PCA(2), PCA(4)]
+    theirs = np.hstack([pca.fit_transform(block) for pca, block in zip(pcas, blocks, strict=True)])
+    projections = [Projection(pca.mean_, pca.components_.T, np.ones(pca.n_components_)) for pca in pcas]
+    machine = fit_machine(X, y, np.ones(len(y)), 3, KernelParams())
+    at_once = machine.scores(new)
+    monkeypatch.setattr("histoflow.numerics.pca._VALUES_AT_ONCE", 100)
+    monkeypatch.setattr("histoflow.numerics.kernels._ROWS_AT_ONCE", 7)
+    np.testing.assert_allclose(project(projections, blocks), theirs - 1, atol=1e-4)
+    np.testing.assert_allclose(machine.scores(new), at_once, atol=1e-4)
 
 
 def dataset(classes, rows=300):

@@ -26,13 +26,12 @@ from histoflow.serving.packaging import load_pyfunc
 from histoflow.serving.pyfunc import ServedClassifier
 from histoflow.serving.request_queue import RequestQueue
 from histoflow.tracking.servers import is_loopback, listening_socket
+from histoflow.tracking.ui_port import LOOPBACK
 from histoflow.workflows.review.cases import read_cases
 from histoflow.workflows.review.decisions import DecisionLog
 from histoflow.workflows.review.export import export_labels
 from histoflow.workflows.review.likeness import SimilarCases
 from histoflow.workflows.stored_models import StoredModel, open_model
-
-_LOOPBACK = "127.0.0.1"
 
 
 def serve(model: str | Path, host: str, port: int) -> None:
@@ -56,7 +55,7 @@ def review(model: str | Path, data: Data = None, config: str | Path | None = Non
     settings = make_settings(ReviewSettings, {"data": data, **options}, config)
     results = settings.results.expanduser()
     require_writable(results)
-    with open_model(model) as stored, listening_socket(_LOOPBACK, settings.port) as listener, cache_in_use():
+    with open_model(model) as stored, listening_socket(LOOPBACK, settings.port) as listener, cache_in_use():
         served, queue, card = ServedClassifier(), RequestQueue(), read_header(stored.inside)["card"]
         served.load(stored.inside)
         classifier, run_id = served.classifier, card["run_id"] or stored.run_id
@@ -70,7 +69,7 @@ def review(model: str | Path, data: Data = None, config: str | Path | None = Non
         with closing(SimilarCases(classifier, cases)) as similar, suppress(KeyboardInterrupt):
             reviewing = Reviewing(gallery, CasePictures(served, cases), similar, export, queue)
             routes = [*trying_routes(served, queue, about, reviewing.similar_to), *reviewing.routes()]
-            say(f"Open http://{_LOOPBACK}:{settings.port}/. Decisions are saved in {folder}. Stop it with Ctrl-C.")
+            say(f"Open http://{LOOPBACK}:{settings.port}/. Decisions are saved in {folder}. Stop it with Ctrl-C.")
             server.run(Starlette(routes=page_routes(routes, on_loopback=True)), listener)
 
 

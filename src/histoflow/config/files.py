@@ -13,6 +13,7 @@ from histoflow.runtime.errors import InputError, suggestion
 from histoflow.runtime.text import read_text
 
 S = TypeVar("S", bound=Settings)
+CONFIG = "config.yaml"  # among a run's results
 PATH_KEYS = ("data", "features", "annotations", "labels", "splits", "unlabelled", "results", "out")
 _MAYBE_PATH_KEYS = ("encoder", "members", "policy")
 

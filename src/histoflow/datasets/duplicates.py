@@ -24,7 +24,9 @@ def duplicate_sets(hashes: Sequence[str], thumbnails: np.ndarray) -> np.ndarray:
     _, first, content = np.unique(np.asarray(hashes), return_index=True, return_inverse=True)
     if not thumbnails.size:
         return content
-    detail = np.stack([_detail(small) for small in thumbnails[first]])
+    detail = np.empty((len(first), *thumbnails.shape[1:3]), np.float32)
+    for number, row in enumerate(first):
+        detail[number] = _detail(thumbnails[row])
     flat = detail.reshape(len(detail), -1)
     sketching = np.random.default_rng(0).standard_normal((flat.shape[1], _SKETCH), np.float32)
 

@@ -33,6 +33,7 @@ from histoflow.selection.tuner import Search
 
 _CHECKED_IMAGES = 3
 _RESTAINED_IMAGES = 240
+_ROWS_AT_ONCE = 100_000  # over the folds that are fitted together, so that more cores need no more memory
 NOT_RESTAINED = -1
 
 
@@ -98,6 +99,7 @@ def samples_of(manifest: Manifest, groups: np.ndarray) -> Samples:
         FeatureStore(cache_root()),
         tuple(manifest.files()),
         manifest.thumbnails,
+        np.arange(len(manifest.table)),
         label_numbers(manifest),
         len(manifest.classes),
         groups,
@@ -140,7 +142,7 @@ def cross_validate(
                 results.append(task(split))
                 advance(1)
     else:
-        results = run_tasks(task, tasks, label)
+        results = run_tasks(task, tasks, label, most_threads=max(2, _ROWS_AT_ONCE // len(samples)))
     folds = [result for result in results if isinstance(result, FoldResult)]
     return folds, next((result for result in results if isinstance(result, FinalFit)), None)
 
@@ -197,9 +199,9 @@ def _classes_when_restained(fit: Fit, calibration: Calibration, test: Samples, r
 
 
 def _fit_final(procedure: Procedure, samples: Samples) -> FinalFit:
+    fields = np.unique(field_prints(samples.thumbnails), axis=0)
     fit, calibrations, inner = procedure.fit(samples, seed_of(procedure.seed, "final"))
     files = np.unique(fingerprints(origin for file in samples.files for origin in file.origins))
-    fields = np.unique(field_prints(samples.thumbnails), axis=0)
     novelty = functools.cache(lambda recipe: Novelty.fit(samples, inner, [recipe]))
     colour = ColourBaseline.fit(samples) if samples.has_pixels else None
     class_shares = np.bincount(samples.labels, minlength=samples.n_classes) / len(samples)

@@ -18,7 +18,8 @@ from histoflow.runtime.files import digest
 class Samples:
     store: FeatureStore
     files: tuple[SpecimenFile, ...]
-    thumbnails: np.ndarray
+    all_thumbnails: np.ndarray  # of the whole dataset, which its subsets share
+    thumbnail_rows: np.ndarray
     labels: np.ndarray  # positions in the list of classes
     n_classes: int
     groups: np.ndarray  # rows that inner splits keep together
@@ -43,8 +44,12 @@ class Samples:
         return digest(self.keys, self.labels, self.n_classes, self.groups, self.scored, self.sites)
 
     @property
+    def thumbnails(self) -> np.ndarray:
+        return self.all_thumbnails[self.thumbnail_rows]
+
+    @property
     def has_pixels(self) -> bool:
-        return self.thumbnails.size > 0
+        return self.all_thumbnails.size > 0
 
     @property
     def holds_bags(self) -> bool:
@@ -55,7 +60,7 @@ class Samples:
         return replace(
             self,
             files=tuple(self.files[row] for row in rows),
-            thumbnails=self.thumbnails[rows],
+            thumbnail_rows=self.thumbnail_rows[rows],
             labels=self.labels[rows],
             groups=np.unique(self.groups[rows], return_inverse=True)[1],
             scored=self.scored[rows],

@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -131,7 +132,7 @@ class FeatureStore:
                 continue  # never deleted here: the error may pass, and another run may be reading the shard
             row = 0
             for key, count in counts.items():
-                places.setdefault(key, _Place(len(shards), row, count))
+                places.setdefault(sys.intern(key), _Place(len(shards), row, count))  # every recipe has these keys
                 row += count
             shards.append(Shard(file, row, width))
         index = self._known[recipe] = _Index(tuple(shards), places)

@@ -13,9 +13,19 @@ def thumbnail(image: Image.Image) -> np.ndarray:
     return resize(image, THUMBNAIL_SIZE)
 
 
+def _planes(small: np.ndarray) -> np.ndarray:
+    """Channels first, since NumPy is several times slower across a short last axis."""
+    return np.ascontiguousarray(small.transpose(2, 0, 1))
+
+
+def _pixels_in_view(small: np.ndarray) -> np.ndarray:
+    """A row for each channel."""
+    return _planes(small).reshape(3, -1).compress(field_of_view(small).ravel(), axis=1)
+
+
 def field_of_view(small: np.ndarray) -> np.ndarray:
     """The pixels inside any black eyepiece border, and clear of its soft edge."""
-    dark = small.max(axis=-1) < _DARK
+    dark = _planes(small).max(axis=0) < _DARK
     if not dark.any():
         return ~dark
     from scipy.ndimage import binary_dilation
@@ -25,17 +35,17 @@ def field_of_view(small: np.ndarray) -> np.ndarray:
 
 def is_blank(small: np.ndarray) -> bool:
     """One flat colour: empty glass, a closed shutter or a placeholder."""
-    inside = small[field_of_view(small)]
-    return len(inside) == 0 or bool(inside.std(axis=0).max() < 1.5 or np.mean(inside.min(axis=1) > 235) > 0.99)
+    inside = _pixels_in_view(small)
+    return inside.size == 0 or bool(inside.std(axis=1).max() < 1.5 or np.mean(inside.min(axis=0) > 235) > 0.99)
 
 
 def is_grey(small: np.ndarray) -> bool:
-    return int(np.ptp(small, axis=-1).max()) <= 1 and not is_blank(small)
+    return int(np.ptp(_planes(small), axis=0).max()) <= 1 and not is_blank(small)
 
 
 def looks_like_he(small: np.ndarray) -> bool:
     """Both stains absorb green most, so tissue is pink to purple, and never brown, yellow, green or cyan."""
-    red, green, blue = small[field_of_view(small)].astype(int).T
+    red, green, blue = _pixels_in_view(small).astype(int)
     stained = np.minimum(np.minimum(red, green), blue) < 200
     foreign = (green > blue + 15) | (green > red + 25)
     return not stained.any() or bool(foreign[stained].mean() < 0.5)

@@ -22,8 +22,8 @@ class ColourBaseline:
 
     @classmethod
     def fit(cls, train: Samples) -> "ColourBaseline":
-        rows = basis_rows(train.labels)  # plenty for fifteen features
-        known, labels = _summaries(train.thumbnails[rows]), train.labels[rows]
+        some = train.take(basis_rows(train.labels))  # plenty for fifteen features
+        known, labels = _summaries(some.thumbnails), some.labels
         mean, scale = known.mean(axis=0), np.maximum(known.std(axis=0), 1e-6)
         scaled, weights = (known - mean) / scale, class_weights(labels)
         return cls(mean, scale, fit_machine(scaled, labels, weights, train.n_classes, KernelParams(C=1.0)))

@@ -17,7 +17,7 @@ from histoflow.features.samples import Samples
 from histoflow.methods.balance import rebalance
 from histoflow.numerics.gram import Gram, Products, basis_rows
 from histoflow.numerics.kernels import KernelMachine, KernelParams, fit_machine
-from histoflow.numerics.pca import Components, Projection, Spectrum, weighted_mean
+from histoflow.numerics.pca import Components, Projection, Spectrum, project, weighted_mean
 from histoflow.runtime.parallel import run_tasks
 from histoflow.selection.inner import InnerFolds
 from histoflow.selection.splits import Split
@@ -86,8 +86,7 @@ class KernelPredictor:
         return [recipe for block in self.blocks for recipe in block.recipes]
 
     def coordinates(self, features: Features) -> np.ndarray:
-        pairs = zip(self.blocks, self.projections, strict=True)
-        return np.hstack([projection.transform(block.read(features)) for block, projection in pairs])
+        return project(self.projections, [block.read(features) for block in self.blocks])
 
     def scores(self, features: Features) -> np.ndarray:
         return self.machine.scores(self.coordinates(features))
@@ -113,7 +112,7 @@ class Prepared:
         return cls(grams, run_tasks(lambda gram: Components.of(gram, one_short=one_short), grams, local=True))
 
     def scorer(self, inner: InnerFolds) -> InnerScorer:
-        def project(split: Split) -> list[_Projected]:
+        def project_fold(split: Split) -> list[_Projected]:
             fold = []
             for gram, whole in zip(self.grams, self.components, strict=True):
                 pca = Components.of(gram, split.train, whole.spectrum.one_short)
@@ -122,7 +121,7 @@ class Prepared:
             return fold
 
         inner = inner.within(self.grams[0].basis)
-        return InnerScorer(inner, run_tasks(project, inner.splits, local=True))
+        return InnerScorer(inner, run_tasks(project_fold, inner.splits, local=True))
 
     def count(self, chosen: Hyperparameters, block: int) -> int:
         return self.components[block].spectrum.count(chosen.cevs[block])

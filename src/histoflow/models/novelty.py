@@ -48,7 +48,7 @@ class Novelty:
             known, unseen = (rows[np.searchsorted(basis, side)] for side in (split.train, split.test))
             distances.append(_distances(unseen, *_whiten(known)))
         limit = _limit(np.concatenate(distances)) if distances else np.inf
-        expects_he = train.has_pixels and _is_he(train.thumbnails)
+        expects_he = train.has_pixels and _is_he(train.take(basis).thumbnails)
         least = _least(train.features, sharpness)
         return cls(block, *_whiten(rows), limit, expects_he, stride, sharpness, least, train.holds_bags)
 

@@ -12,7 +12,7 @@ from histoflow.numerics.gram import Products, basis_rows
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
 # PCA leaves a new image's row shorter than a training image's, and this kernel sees only the angle between them.
 ANGULAR = "angular"
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class KernelMachine:
     dual: Dual
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        return self.dual.scores(_products(rows, self.vectors))
+        chunks = np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE)
+        return np.vstack([self.dual.scores(_products(chunk, self.vectors)) for chunk in chunks])
 
 
 def fit_machine(

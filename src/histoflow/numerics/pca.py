@@ -1,13 +1,15 @@
 """PCA through the Gram matrix. One decomposition serves every cumulative explained variance (CEV)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from histoflow.features.matrices import Matrix, column_blocks
 from histoflow.numerics.gram import Gram
+from histoflow.runtime.parallel import run_tasks
 
-_VALUES_AT_ONCE = 2**24
+_VALUES_AT_ONCE = 2**23
 _NOISE = 2e-7  # eigenvalues this far below the largest are float32 rounding
 
 
@@ -24,10 +26,23 @@ class Projection:
     loadings: np.ndarray
     offset: np.ndarray
 
-    def transform(self, matrix: Matrix) -> np.ndarray:
-        rows = np.arange(matrix.shape[0])
-        chunks = np.array_split(rows, 1 + len(rows) * len(self.mean) // _VALUES_AT_ONCE)
-        return np.vstack([(matrix[chunk][:, :] - self.mean) @ self.loadings for chunk in chunks]) - self.offset
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.mean) @ self.loadings - self.offset
+
+
+def project(projections: Sequence[Projection], matrices: Sequence[Matrix]) -> np.ndarray:
+    """Each matrix's components, side by side. Only the result is ever whole in memory."""
+    rows, widths = np.arange(matrices[0].shape[0]), [len(projection.offset) for projection in projections]
+    joined = np.empty((len(rows), sum(widths)), np.float32)
+    blocks = list(zip(projections, matrices, np.hsplit(joined, np.cumsum(widths)[:-1]), strict=True))
+
+    def fill(chunk: np.ndarray) -> None:
+        for projection, matrix, components in blocks:
+            components[chunk] = projection.transform(matrix[chunk][:, :])
+
+    widest = max(matrix.shape[1] for matrix in matrices)
+    run_tasks(fill, np.array_split(rows, 1 + len(rows) * widest // _VALUES_AT_ONCE), local=True)
+    return joined
 
 
 @dataclass(frozen=True)

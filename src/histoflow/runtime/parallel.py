@@ -38,21 +38,25 @@ def run_tasks(
     *,
     local: bool = False,
     size: Callable[[Item], int] = lambda item: 1,
+    most_threads: int | None = None,
 ) -> list[Result]:
-    """Map in order. `local` keeps tasks off the cluster; `size` is what a task adds to the progress bar."""
+    """Map in order. `local` keeps tasks off the cluster; `size` is what a task adds to the progress bar.
+
+    With `most_threads`, fewer tasks run at once on this machine, and each gets more of its cores.
+    """
     tasks = list(items)
     on_cluster = _cluster.get() is not None and not local
     results = []
     with progress(label if tasks else None, sum(map(size, tasks))) as advance:
-        stream = _on_cluster(function, tasks) if on_cluster else _on_threads(function, tasks)
+        stream = _on_cluster(function, tasks) if on_cluster else _on_threads(function, tasks, most_threads)
         for result, task in zip(stream, tasks, strict=True):
             results.append(result)
             advance(size(task))
     return results
 
 
-def _on_threads(function: Callable[[Item], Result], tasks: Sequence[Item]) -> Iterator[Result]:
-    workers = min(cores(), len(tasks))
+def _on_threads(function: Callable[[Item], Result], tasks: Sequence[Item], most: int | None) -> Iterator[Result]:
+    workers = min(cores(), len(tasks), most or len(tasks))
     enclosing = _abandoned.get()
     if workers <= 1:
         for task in tasks:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from histoflow import __version__
-from histoflow.config.files import as_config, write_config
+from histoflow.config.files import CONFIG, as_config, write_config
 from histoflow.encoders.engines.choice import gpu_name, unload_engines
 from histoflow.evaluation.outer import FinalFit
 from histoflow.evaluation.protocols import strictest_protocol
@@ -87,7 +87,7 @@ def publish_result(
     arguments: dict[str, str],
 ) -> None:
     def write_context(target: Path, hide: Hide | None) -> None:
-        write_config(hide_paths(config, hide), target / "config.yaml")
+        write_config(hide_paths(config, hide), target / CONFIG)
         (target / "versions.json").write_text(json.dumps(versions, indent=2), encoding="utf-8")
 
     hide = pseudonymiser(run)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from histoflow.config.files import as_config, validated, write_config
+from histoflow.config.files import CONFIG, as_config, validated, write_config
 from histoflow.config.settings import TrainingSettings
 from histoflow.datasets.manifest import Manifest
 from histoflow.datasets.reading import read_manifest
@@ -146,7 +146,7 @@ def _record_summary(
         causes = {cause: [label for label in skipped if skipped[label] == cause] for cause in skipped.values()}
         reasons = [", ".join(labels) + ("" if hide else f": {cause}") for cause, labels in causes.items()]
         write_summary(f"{name} on {manifest.name}", shown, reasons, target)
-        write_config(hide_paths(config, hide), target / "config.yaml")
+        write_config(hide_paths(config, hide), target / CONFIG)
 
     write(folder, None)
     write_hidden = functools.partial(write, hide=hide) if hide else None

@@ -1,5 +1,6 @@
 """Channel statistics from many layers and two scales, PCA and a smooth kernel classifier."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from histoflow.methods.pooled.options import PooledOptions
 from histoflow.methods.pooled.report import settings_report
 from histoflow.numerics.gram import basis_rows
 from histoflow.numerics.kernels import ANGULAR, KernelParams
+from histoflow.numerics.pca import project
 from histoflow.selection.inner import InnerFolds
 from histoflow.selection.one_standard_error import simplest_adequate
 from histoflow.selection.tuner import Params, Problem
@@ -101,18 +103,22 @@ class PooledStatistics(Method):
             held_out = scorer.held_out(hyperparameters(params))
         chosen = hyperparameters(params)
         projections = prepared.projections(chosen)
-        rows = np.hstack([each.transform(matrix) for each, matrix in zip(projections, matrices, strict=True)])
+        rows = project(projections, matrices)
         machine = chosen.fit(rows, train.labels, train.groups, train.n_classes)
         predictor = KernelPredictor(tuple(blocks), projections, machine)
         of_every_row = np.full((len(train), train.n_classes), np.nan)
         of_every_row[sample] = held_out
 
+        @functools.lru_cache(maxsize=1)  # for `scores`, and then `refit`
+        def coordinates(test: Samples) -> np.ndarray:
+            return predictor.coordinates(test.features)
+
         def refit(subsets: list[np.ndarray], test: Samples) -> list[np.ndarray]:
-            return chosen.scores_from_subsets(rows, train, subsets, predictor.coordinates(test.features))
+            return chosen.scores_from_subsets(rows, train, subsets, coordinates(test))
 
         return Fit(
             self.recipes(view),
-            lambda test: {MAIN: predictor.scores(test.features)},
+            lambda test: {MAIN: machine.scores(coordinates(test))},
             lambda: {MAIN: predictor},
             {MAIN: of_every_row},
             {"settings": [params]},

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from histoflow.config.files import CONFIG
 from histoflow.datasets.tables.reading import read_own_csv
 from histoflow.models.classifier import Classifier
 from histoflow.models.pooling import pool
@@ -16,8 +17,6 @@ from histoflow.runtime.scratch import temporary_folder
 from histoflow.selection.set_names import format_set, parse_set
 from histoflow.tracking.pseudonyms import revealed
 from histoflow.tracking.runs import fetch_artifact
-
-_CONFIG = "config.yaml"
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class TrainingRun:
     def find(cls, run_id: str | None, results: Path, classifier: Classifier) -> "TrainingRun":
         """In the results folder, or else in the tracking store."""
         with temporary_folder() as temporary:
-            config, predictions = (_file(run_id, name, results, temporary) for name in (_CONFIG, PREDICTIONS))
+            config, predictions = (_file(run_id, name, results, temporary) for name in (CONFIG, PREDICTIONS))
             settings = yaml.safe_load(config.read_text(encoding="utf-8"))
             held_out = _over_repeats(read_own_csv(predictions), classifier)
         return cls({key: _revealed(value) for key, value in settings.items()}, held_out)
