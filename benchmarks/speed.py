@@ -26,6 +26,7 @@ LARGE = {
     "vgg19": commands.vgg19,
     "scale-mi-layers": lambda bench: commands.scale(bench, bench.grown, 20_000, "mi-layers"),
     "scale-run": lambda bench: commands.scale(bench, bench.grown, 20_000, "run"),
+    "scale-run-int8": lambda bench: commands.scale(bench, bench.grown, 20_000, "run", "--precision", "int8"),
     "scale-run-fast": lambda bench: commands.scale(bench, bench.grown, 20_000, "run", "--preset", "fast"),
     "scale-tiles": lambda bench: commands.scale(bench, bench.tiles, 100_000, "run"),
     "scale-tiles-fast": lambda bench: commands.scale(bench, bench.tiles, 100_000, "run", "--preset", "fast"),

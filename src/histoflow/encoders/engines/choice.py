@@ -14,7 +14,7 @@ _loaded: deque[tuple[tuple[ForwardPass, Path], Engine]] = deque(maxlen=8)
 
 
 def resolve_precision(precision: str) -> str:
-    """`auto` is bfloat16 where the processor has it. int8 moves the features too far to be a default."""
+    """`auto` is bfloat16 where the processor has it. int8's answers depend too much on the processor."""
     if precision != "auto":
         return precision
     from histoflow.encoders.engines.runtime import has_bfloat16
