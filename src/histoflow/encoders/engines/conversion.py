@@ -43,7 +43,7 @@ def _quantised(network: Any, size: int) -> Any:
     exact = nncf.IgnoredScope(names=[stem], types=["GroupConvolution", "ScaledDotProductAttention"], validate=False)
     rounding = nncf.AdvancedQuantizationParameters(
         overflow_fix=nncf.OverflowFix.ENABLE,  # seven-bit weights, since x86 without VNNI overflows on eight
-        # SmoothQuant's own balance. NNCF's moves nearly all the error into the weights, and doubles it.
+        # SmoothQuant's own balance. NNCF's moves nearly all the outliers into the weights, which then round badly.
         smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
     )
     with contextlib.redirect_stdout(sys.stderr):  # its progress bars would land among a command's results

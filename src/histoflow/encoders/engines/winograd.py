@@ -14,7 +14,7 @@ ops = ov.opset13
 _TILE, _KERNEL = 4, 3
 _PATCH = _TILE + _KERNEL - 1
 _POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # near 1, and in reciprocal pairs, so that their powers stay small
-_FEWEST_CHANNELS = 128  # below it, the transforms cost more than they save
+_FEWEST_CHANNELS = 128  # below it, the transforms cost about what they save
 _FEWEST_TILES = 16  # the transformed weights are four times as large, and each image reads them all
 _PLAIN = {"strides": [1, 1], "dilations": [1, 1]}
 
